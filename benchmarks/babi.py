@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 from lightning.pytorch import Trainer, seed_everything
+from plain_trainers import QUIET
 
 from lightning_nas.data.stories import Babi
 from lightning_nas.tasks.question_answering import QuestionAnswering
@@ -33,10 +34,7 @@ def errors_of(folder: Path, task: int, options: argparse.Namespace) -> dict[str,
         max_epochs=options.epochs,
         check_val_every_n_epoch=options.epochs,
         num_sanity_val_steps=0,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
+        **QUIET,
     )
     trainer.fit(model, data)
     metrics = dict(trainer.callback_metrics)

@@ -3,11 +3,11 @@
 import argparse
 import json
 import tempfile
-import time
 from statistics import median
 
 import lightning.pytorch as pl
 import numpy as np
+from plain_trainers import QUIET, Clock
 
 from lightning_nas.callbacks import DropoutStudy, SGLDDistillation
 from lightning_nas.data.arrays import Arrays
@@ -28,32 +28,17 @@ CALLBACKS = {
 }
 
 
-class Clock(pl.Callback):
-    """Goes first, so that the time from one of its hooks to the next includes every other callback's work."""
-
-    def __init__(self):
-        self.steps, self.validation = [], 0.0
-
-    def on_train_batch_start(self, *args):
-        self.steps.append(time.perf_counter())
-
-    def on_validation_start(self, *args):
-        self.validation = -time.perf_counter()
-
-    def on_validation_end(self, *args):
-        self.validation += time.perf_counter()
-
-
 def measure(shape, network, network_args, steps, callbacks, folder):
     rng, clock, count = np.random.default_rng(0), Clock(), steps * BATCH + VALIDATION
     arrays = rng.random((count, *shape), np.float32), np.arange(count) % 10
     data = Arrays(*arrays, batch_size=BATCH, val_size=VALIDATION, test_size=0)
-    quiet = dict.fromkeys(["enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    quiet = QUIET | {"logger": True}
     trainer = pl.Trainer(
         max_epochs=1, devices=1, callbacks=[clock, *callbacks], default_root_dir=folder, num_sanity_val_steps=0, **quiet
     )
     trainer.fit(Classifier(network, network_args=network_args, data_info=data.data_info()), data)
-    return {"step_ms": 1000 * median(np.diff(clock.steps)), "validation_ms": 1000 * clock.validation}
+    (validation,) = clock.between("validation start", "validation end")
+    return {"step_ms": 1000 * median(np.diff(clock.times["step start"])), "validation_ms": 1000 * validation}
 
 
 def main():

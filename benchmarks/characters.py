@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import torch
 from lightning.pytorch import Trainer, seed_everything
+from plain_trainers import QUIET
 
 from lightning_nas.data import CharacterCorpus
 from lightning_nas.tasks import LanguageModel
@@ -53,10 +54,7 @@ def measure(settings: Model, options: argparse.Namespace) -> dict[str, float]:
     trainer = Trainer(
         devices=1,
         max_epochs=options.epochs,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
+        **QUIET,
     )
     start = time.process_time()
     trainer.fit(model, corpus.train_dataloader())

@@ -16,6 +16,7 @@ from statistics import fmean, median, stdev
 import lightning.pytorch as pl
 import numpy as np
 import torch
+from plain_trainers import QUIET
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import TensorDataset
@@ -78,8 +79,7 @@ class Batches:
 
 def final_metrics(make_module, callbacks, train, test, seed):
     torch.manual_seed(seed)
-    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
-    trainer = pl.Trainer(max_steps=len(train), callbacks=callbacks, devices=1, num_sanity_val_steps=0, **quiet)
+    trainer = pl.Trainer(max_steps=len(train), callbacks=callbacks, devices=1, num_sanity_val_steps=0, **QUIET)
     trainer.fit(make_module(), train, Batches(*test, size=len(test[0]), count=1))
     return {name: float(value) for name, value in trainer.callback_metrics.items()}
 

@@ -10,19 +10,43 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from random import Random
 
 import numpy as np
 import torch
+from lightning import Trainer
 from PIL import Image
 
-from lightning_nas import Search, data, spaces, strategies
+from lightning_nas import Search, callbacks, data, spaces, strategies, tasks
 from lightning_nas.spaces.choices import ChoiceSpace
-from lightning_nas.tasks import Classifier
 
 SCALES = (1, 10)
 RNG = np.random.default_rng(0)
+CALLBACKS = {
+    ("Classifier", "NPZ"): {
+        "DropoutStudy": {"rate": 0.2, "where": "network.3"},
+        "SGLDDistillation": {},
+        "AdversarialTraining": {},
+        "RobustAccuracy": {},
+        "FineTuning": {"backbone": "network.0"},
+        "LearningProgressCurriculum": {},
+        "SaliencyMaps": {},
+    },
+    ("SequenceToSequence", "TextPairs"): {"RAML": {}},
+    ("WorldModel", "GymEpisodes"): {"LatentOvershooting": {}},
+}
+"""By task and data module."""
+SPACES = {
+    **dict.fromkeys(["Chains", "VariableChains", "WideResNets", "NASBench201Cells", "NASNetCells"], "NPZ"),
+    **dict.fromkeys(["SkipLayers", "HyperNEAT"], "NPZ"),
+    **dict.fromkeys(["RecurrentCells", "MemoryLanguageNetworks"], "TextCorpus"),
+    "CharacterRNNs": "CharacterCorpus",
+    "EncoderDecoders": "TextPairs",
+    "MemoryNetworks": "Stories",
+}
+"""Each with its data module."""
 
 
 def command(*arguments):
@@ -66,10 +90,63 @@ def commands(scale):
 
 def exports(scale):
     info = {"input_shape": [3, 32, 32], "classes": list("ab")}
-    Classifier(data_info=info).save_onnx("model.onnx")  # the exporters' imports are paid once
-    model = Classifier(network_args={"conv": [32] * 4 * scale}, data_info=info)
+    tasks.Classifier(data_info=info).save_onnx("model.onnx")  # the exporters' imports are paid once
+    model = tasks.Classifier(network_args={"conv": [32] * 4 * scale}, data_info=info)
     yield "model.pt2, 4 convolutions", lambda: model.save_deployable(Path())
     yield "ONNX, 4 convolutions", lambda: model.save_onnx("model.onnx")
+
+
+def write_texts(count):
+    words = ["".join(RNG.choice(list("abcdefghijkl"), RNG.integers(2, 9))) for _ in range(3_000)]
+    lines = [[words[rank % 3_000] for rank in RNG.zipf(1.3, 10)] for _ in range(count)]
+    Path("text.txt").write_text("\n".join(map(" ".join, lines)))
+    Path("pairs.tsv").write_text("\n".join(f"{line[0]}{line[1]}\t{' '.join(line[:4])}" for line in lines))
+    Path("stories.txt").write_text(
+        "\n".join(f"1 {' '.join(line)}.\n2 Where {line[0]}?\t{line[1]}\t1" for line in lines)
+    )
+
+
+def small_data(scale):
+    """Each data module's arguments for 300 examples, or lines, of its kind."""
+    count = 300 * scale
+    np.savez("small.npz", x=RNG.integers(0, 256, (count, 16, 16, 3), dtype="uint8"), y=np.arange(count) % 10)
+    write_texts(count)
+    return {
+        "NPZ": {"root": "small.npz", "batch_size": 32},
+        "TextCorpus": {"train": "text.txt"},
+        "CharacterCorpus": {"train": "text.txt"},
+        "TextPairs": {"train": "pairs.tsv"},
+        "Stories": {"train": "stories.txt"},
+        "GymEpisodes": {"batches": count // 32},
+    }
+
+
+def data_option(name, arguments):
+    return f"--data={json.dumps({'class_path': name, 'init_args': arguments[name]})}"
+
+
+def callbacks_in_a_fit(scale):
+    def fit(task, kind, chosen):
+        module = getattr(data, kind)(**arguments[kind])
+        trainer = Trainer(max_epochs=1, callbacks=chosen, enable_progress_bar=False, enable_model_summary=False)
+        trainer.fit(getattr(tasks, task)(data_info=module.data_info()), module)
+
+    arguments = small_data(scale)
+    fit("Classifier", "NPZ", [callbacks.SaliencyMaps()])  # the imports of training and drawing are paid once
+    for (task, kind), cases in CALLBACKS.items():
+        for name, settings in {"no callback": None, **cases}.items():
+            chosen = [] if settings is None else [getattr(callbacks, name)(**settings)]
+            named = json.dumps([{"class_path": name, "init_args": settings}] if chosen else [])
+            options = [f"--model={task}", data_option(kind, arguments), f"--trainer.callbacks={named}"]
+            yield f"{task}, {name}", partial(fit, task, kind, chosen)
+            yield f"{task}, {name}, by command", nas("fit", *options, "--trainer.max_epochs=1")
+
+
+def searches_of_each_space(scale):
+    arguments = small_data(scale)
+    for name, kind in SPACES.items():
+        options = [f"--search.space={name}", data_option(kind, arguments), "--search.trials=2"]
+        yield f"search of {name}", nas("search", *options, "--trainer.max_epochs=1")
 
 
 def data_modules(scale):
@@ -87,13 +164,7 @@ def data_modules(scale):
     for number in range(100 * scale):
         Path(f"photos{scale}/{number % 4}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(images[number]).resize((1024, 768)).save(f"photos{scale}/{number % 4}/{number}.jpg")
-    words = ["".join(RNG.choice(list("abcdefghijkl"), RNG.integers(2, 9))) for _ in range(3_000)]
-    lines = [[words[rank % 3_000] for rank in RNG.zipf(1.3, 10)] for _ in range(5_000 * scale)]
-    Path("text.txt").write_text("\n".join(map(" ".join, lines)))
-    Path("pairs.tsv").write_text("\n".join(f"{line[0]}{line[1]}\t{' '.join(line[:4])}" for line in lines))
-    Path("stories.txt").write_text(
-        "\n".join(f"1 {' '.join(line)}.\n2 Where {line[0]}?\t{line[1]}\t1" for line in lines)
-    )
+    write_texts(5_000 * scale)
     yield "Arrays, 5,000 images", first_epoch(data.Arrays(images, labels, shift=2, flip=True))
     yield "NPZ, 5,000 images", first_epoch(data.NPZ(f"images{scale}.npz", shift=2, flip=True))
     yield "ImageFolder, 100 photos of 1024x768", first_epoch(data.ImageFolder(f"photos{scale}"))
@@ -126,7 +197,16 @@ def built_in_strategies(scale):
             yield f"{name}, 30 trials", lambda search=search: search.optimize(objective)
 
 
-SECTIONS = (start_up, commands, exports, data_modules, built_in_spaces, built_in_strategies)
+SECTIONS = (
+    start_up,
+    commands,
+    exports,
+    data_modules,
+    built_in_spaces,
+    built_in_strategies,
+    callbacks_in_a_fit,
+    searches_of_each_space,
+)
 
 
 def main():

@@ -1,4 +1,4 @@
-"""CIFAR-10 for the benchmarks: five lossless WebP sheets of 100 by 100 training images, and their labels."""
+"""Images for the benchmarks. CIFAR-10 is five lossless WebP sheets of 100 by 100 training images, with labels."""
 
 from functools import cache
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from lightning_nas.data.arrays import Arrays
+from lightning_nas.data.arrays import ArrayData
 from lightning_nas.data.standard import MNIST
 
 
@@ -18,18 +18,33 @@ def cifar10_arrays(data):
     return images, np.load(folder / "train_labels.npy").astype(np.int64)
 
 
-def cifar10(data, **arguments):
-    """A data module that holds back 5,000 training images for validation and 5,000 for testing."""
-    defaults = {"val_size": 5_000, "test_size": 5_000, "shift": 2, "flip": True}
-    return Arrays(*cifar10_arrays(data), **{**defaults, **arguments})
+class CIFAR10Part(ArrayData):
+    """Some of DATA/cifar10 to train on, some to validate on, and as many again to test on."""
+
+    def __init__(self, data: str, train_size: int, val_size: int):
+        super().__init__(
+            batch_size=128, train_size=train_size, val_size=val_size, test_size=val_size, shift=2, flip=True
+        )
+        self.data = data
+
+    def source_key(self):
+        return self.data
+
+    def arrays(self):
+        images, labels = cifar10_arrays(self.data)
+        return {"train": images}, {"train": labels}, None
+
+
+def mnist(data, **arguments):
+    """A data module for DATA/mnist, without augmentation."""
+    return MNIST(str(Path(data, "mnist")), download=False, shift=0, **arguments)
 
 
 @cache
 def small_part(name, data, train_size, val_size):
     """A data module for a part of `cifar10` or `mnist`, and its `data_info()`. A process reads the files once."""
-    sizes = {"train_size": train_size, "val_size": val_size}
     if name == "mnist":
-        module = MNIST(str(Path(data, "mnist")), download=False, shift=0, batch_size=64, **sizes)
+        module = mnist(data, batch_size=64, train_size=train_size, val_size=val_size)
     else:
-        module = cifar10(data, batch_size=128, test_size=val_size, **sizes)
+        module = CIFAR10Part(data, train_size, val_size)
     return module, module.data_info()

@@ -18,7 +18,9 @@ from statistics import mean, stdev
 from types import SimpleNamespace
 
 import torch
+from image_data import mnist
 from lightning.pytorch import Callback, Trainer, seed_everything
+from plain_trainers import QUIET
 from torch import Tensor, nn
 
 from lightning_nas import Search
@@ -74,8 +76,7 @@ def painting() -> Figures:
 
 
 def train(model: Classifier, data: MNIST, epochs: int, *callbacks: Callback) -> Classifier:
-    quiet = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
-    trainer = Trainer(devices=1, max_epochs=epochs, limit_val_batches=0, callbacks=[*callbacks], logger=False, **quiet)
+    trainer = Trainer(devices=1, max_epochs=epochs, limit_val_batches=0, callbacks=[*callbacks], **QUIET)
     trainer.fit(model, data)
     return model
 
@@ -153,7 +154,7 @@ def main() -> None:
     keep_freed_memory()
     silence_lightning()
     torch.set_num_threads(1)  # as neat-python has
-    data = MNIST(root=str(options.data / "mnist"), download=False, shift=0, batch_size=256)
+    data = mnist(options.data, batch_size=256)
     seeded = {name: partial(hyperneat, name) for name in EVOLUTION}
     seeded |= {"alone": alone, "ddfa": partial(accumulation, options.features)}
     runs = defaultdict(list)

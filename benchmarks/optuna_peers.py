@@ -6,6 +6,7 @@ from random import Random
 
 import optuna
 from nas_tables import BUDGETS, shortfalls
+from optuna_spaces import suggested
 
 CACHE = Path(__file__).with_suffix(".json")
 SAMPLERS = {"Optuna TPE": optuna.samplers.TPESampler, "Optuna GP": optuna.samplers.GPSampler}
@@ -15,14 +16,7 @@ def run_peer(sampler: str, problem, seed: int) -> list[float]:
     noise, history = Random(seed), []
 
     def objective(trial: optuna.Trial) -> float:
-        def choose(name, options=None, *, low=None, high=None, log=False):
-            if options is None:
-                return (trial.suggest_int if isinstance(low, int) else trial.suggest_float)(name, low, high, log=log)
-            if isinstance(options[0], str):
-                return trial.suggest_categorical(name, options)
-            return options[trial.suggest_int(name, 0, len(options) - 1)]  # so that Optuna knows their order too
-
-        params = problem.space(choose)
+        params = suggested(problem.space, trial)
         history.append((params, problem.score(params, noise)))
         return history[-1][1]
 

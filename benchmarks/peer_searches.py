@@ -11,18 +11,8 @@ from functools import partial
 import lightning.pytorch as pl
 import optuna
 from loopback import require_loopback
+from optuna_spaces import suggested
 from peers import CORES, CUDA, process_pool
-
-
-def suggested(space, trial):
-    """A space's arguments, chosen by Optuna. A list is offered by its index, which tells the sampler its order."""
-
-    def choose(name, options=None, **bounds):
-        if options is None:
-            return trial.suggest_float(name, **bounds)
-        return options[trial.suggest_int(name, 0, len(options) - 1)]
-
-    return space(choose)
 
 
 class Reporting(pl.Callback):

@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 import lightning.pytorch as pl
 import torch
 from PIL import Image
+from plain_trainers import QUIET
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
@@ -91,9 +92,7 @@ def peer_trainer(tuned, folder, **arguments):
     if not tuned:
         return pl.Trainer(devices=1, precision="16-mixed" if CUDA else "32-true", default_root_dir=folder, **arguments)
     precision = "16-mixed" if CUDA else "bf16-mixed" if cpu_is_fast_at_bf16() else "32-true"
-    switches = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    switches |= {"enable_model_summary": False, "num_sanity_val_steps": 0}
-    return pl.Trainer(devices=1, precision=precision, **switches, **arguments)
+    return pl.Trainer(devices=1, precision=precision, num_sanity_val_steps=0, **QUIET, **arguments)
 
 
 def default_processes():

@@ -9,6 +9,7 @@ import warnings
 
 import lightning.pytorch as pl
 import torch
+from plain_trainers import QUIET
 from scipy import stats
 from torch.distributions import Normal, kl_divergence
 
@@ -20,7 +21,6 @@ from lightning_nas.tasks import PlaNet, WorldModel
 from lightning_nas.tasks.planet import mean_return
 
 PATHS = ["both", "deterministic", "stochastic"]
-QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
 
 
 def train(task, data, seed, epochs, callbacks=(), **arguments):

@@ -10,13 +10,13 @@ For its effect on errors, see configs/raml_study.yaml.
 import argparse
 import json
 import logging
-import time
 import warnings
 from itertools import islice
 from pathlib import Path
 from statistics import mean, median
 
-from lightning.pytorch import Callback, Trainer, seed_everything
+from lightning.pytorch import Trainer, seed_everything
+from plain_trainers import QUIET, Clock
 
 from lightning_nas.callbacks import RAML
 from lightning_nas.data import TextPairs
@@ -30,21 +30,9 @@ SETTINGS = {
 }
 
 
-class Clock(Callback):
-    def on_train_start(self, trainer, pl_module):
-        self.steps, self.lead_ins = [], []
-
-    def on_train_batch_start(self, *_):
-        self.start = time.perf_counter()
-
-    def on_train_batch_end(self, *_):
-        self.steps.append(time.perf_counter() - self.start)
-
-
 class Timed(SequenceToSequence):
     def training_step(self, batch, batch_idx):
-        clock = self.trainer.callbacks[0]
-        clock.lead_ins.append(time.perf_counter() - clock.start)
+        self.trainer.callbacks[0].note("own step")
         return super().training_step(batch, batch_idx)
 
 
@@ -55,12 +43,9 @@ def milliseconds(settings, batches, data_info):
         accelerator="cpu",
         max_epochs=1,
         callbacks=[clock, RAML(**settings)],
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
+        **QUIET,
     ).fit(Timed(data_info=data_info), iter(batches))
-    return 1000 * mean(clock.steps), 1000 * mean(clock.lead_ins)
+    return [1000 * mean(clock.between("step start", end)) for end in ("step end", "own step")]
 
 
 def main():

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from lightning.pytorch import Trainer, seed_everything
+from plain_trainers import QUIET
 
 from lightning_nas import Search
 from lightning_nas.data import TextCorpus
@@ -19,8 +20,6 @@ from lightning_nas.spaces import RecurrentCells
 from lightning_nas.tasks import LanguageModel
 from lightning_nas.tasks.precision import cpu_is_fast_at_bf16
 from lightning_nas.training.allocator import keep_freed_memory
-
-QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
 
 
 def search_cell(files, trials, seed):

@@ -6,27 +6,22 @@ Every size gets the same network and number of steps. The last weights are teste
 import argparse
 import json
 import time
-from pathlib import Path
 from statistics import fmean
 
 import foolbox
 import lightning.pytorch as pl
 import torch
+from image_data import mnist
+from plain_trainers import QUIET
 
 from lightning_nas.callbacks import PGD, AdversarialTraining, RobustAccuracy
 from lightning_nas.callbacks.pgd import is_correct
-from lightning_nas.data import MNIST
 from lightning_nas.tasks import Classifier
 from lightning_nas.tasks.precision import fastest_precision
 from lightning_nas.training.allocator import keep_freed_memory
 from lightning_nas.training.quiet import lightning_silenced
 
 EPSILON, STEPS, STEP_SIZE = 0.3, 40, 0.02
-QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
-
-
-def mnist(folder, **arguments):
-    return MNIST(root=str(Path(folder, "mnist")), download=False, shift=0, **arguments)
 
 
 def train(data, steps):

@@ -38,12 +38,12 @@ def rates(options):
 def train(epochs, lr):
     """A trial with nothing around it: no logger, checkpoint or display."""
     import lightning.pytorch as pl
+    from plain_trainers import QUIET
     from small_trials import Data, Net
 
     logging.disable(logging.INFO)
     warnings.simplefilter("ignore")
-    switches = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
-    trainer = pl.Trainer(max_epochs=epochs, accelerator="cpu", **switches)
+    trainer = pl.Trainer(max_epochs=epochs, accelerator="cpu", **QUIET)
     trainer.fit(Net(lr=lr), Data())
     return trainer.callback_metrics["val_loss"].item()
 

@@ -10,7 +10,7 @@ ahead of every peer.
 import argparse
 import json
 import os
-import time
+import sys
 from functools import partial
 from statistics import fmean
 
@@ -38,25 +38,35 @@ def space_of(options):
     return Chains().define
 
 
-def ours(options):
+def ours_by_command(options, settings):
+    from lightning_nas.__main__ import main
+
+    data = {"data": options.data, "train_size": options.train_size, "val_size": options.val_size}
+    sys.argv[1:] = ["search", "--data=image_data.CIFAR10Part", f"--trainer.max_epochs={options.epochs}"]
+    sys.argv += [f"--data.{name}={value}" for name, value in data.items()]
+    sys.argv += [f"--search.{name}={value}" for name, value in {**settings, "cuda_graphs": options.cuda_graphs}.items()]
+    assert main() == 0
+
+
+def ours_from_python(options, settings):
+    from own_module import ConvNet, space
+    from peers import peer_loaders
+
     from lightning_nas import Search
-    from lightning_nas.spaces import Chains
 
-    target = options.targets[options.seeds.index(options.seed)]
-    settings = {"max_time": options.seconds, "target": target, "seed": options.seed, "dir": options.folder / "search"}
-    trainer = {"max_epochs": options.epochs}
-    if options.race == "own":
-        search = Search(space_of(options), monitor="val_accuracy", **settings)
-        from own_module import ConvNet
-        from peers import peer_loaders
+    train, val = peer_loaders(*data_of(options), options.own_workers)
+    search = Search(space, monitor="val_accuracy", **settings)
+    search.fit(ConvNet, trainer={"max_epochs": options.epochs}, train_dataloaders=train, val_dataloaders=val)
 
-        train, val = peer_loaders(*data_of(options), options.own_workers)
-        fit = partial(search.fit, ConvNet, trainer=trainer, train_dataloaders=train, val_dataloaders=val)
-    else:
-        search = Search(Chains(), cuda_graphs=options.cuda_graphs, **settings)
-        fit = partial(search.fit, datamodule=data_of(options)[0], trainer=trainer)
-    called = time.time()
-    return [(called + trial.finished_at, trial.score) for trial in fit().trials if trial.status == "complete"]
+
+def ours(options):
+    folder, target = options.folder / "search", options.targets[options.seeds.index(options.seed)]
+    settings = {"max_time": options.seconds, "target": target, "seed": options.seed, "dir": folder}
+    (ours_from_python if options.race == "own" else ours_by_command)(options, settings)
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    events = EventAccumulator(str(folder / "progress")).Reload()
+    return [(event.wall_time, event.value) for event in events.Scalars("search/score")]
 
 
 def peer_fit(options, params, seed, callback):

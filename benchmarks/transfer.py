@@ -13,6 +13,7 @@ from statistics import fmean, stdev
 import lightning.pytorch as pl
 import numpy as np
 from image_data import cifar10_arrays
+from plain_trainers import QUIET
 
 from lightning_nas.data import Arrays
 from lightning_nas.tasks import Classifier, Transfer
@@ -27,13 +28,8 @@ TEST_IMAGES = 1000
 
 
 def fit_and_test(model, data, **length):
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    options = {
-        "accelerator": "cpu",
-        "precision": fastest_precision("cpu", model.data_info),
-        "enable_model_summary": False,
-    }
-    trainer = pl.Trainer(limit_val_batches=0, **options, **quiet, **length)
+    precision = fastest_precision("cpu", model.data_info)
+    trainer = pl.Trainer(limit_val_batches=0, accelerator="cpu", precision=precision, **QUIET, **length)
     trainer.fit(model, data)
     return trainer, trainer.test(model, data, verbose=False)[0]["test_balanced_accuracy"]
 

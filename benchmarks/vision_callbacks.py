@@ -13,6 +13,7 @@ from statistics import median
 import lightning.pytorch as pl
 import torch
 from image_data import cifar10_arrays
+from plain_trainers import QUIET, Clock
 
 from lightning_nas.callbacks import (
     AdversarialTraining,
@@ -26,7 +27,6 @@ from lightning_nas.tasks import Classifier
 from lightning_nas.training.allocator import keep_freed_memory
 from lightning_nas.training.quiet import lightning_silenced
 
-QUIET = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
 CASES = {
     "plain": lambda head: [],
     "adversarial_1_step": lambda head: [AdversarialTraining(steps=1)],
@@ -39,21 +39,13 @@ CASES = {
 }
 
 
-class Clock(pl.Callback):
-    def __init__(self):
-        self.times = []
-
-    def on_train_batch_end(self, *_):
-        self.times.append(time.process_time())
-
-
 def step_seconds(data, case, steps=4):
     """The mean over the steps after the first, which pays for set-up."""
-    model, clock = Classifier(data_info=data.data_info()), Clock()
+    model, clock = Classifier(data_info=data.data_info()), Clock(time.process_time)
     callbacks = [*case(f"network.{len(model.network) - 1}"), clock]
-    options = {"accelerator": "cpu", "logger": False, "limit_val_batches": 0, **QUIET}
+    options = {"accelerator": "cpu", "limit_val_batches": 0, **QUIET}
     pl.Trainer(max_steps=steps + 1, callbacks=callbacks, **options).fit(model, data)
-    return (clock.times[-1] - clock.times[0]) / steps
+    return (clock.times["step end"][-1] - clock.times["step end"][0]) / steps
 
 
 def seconds(function, *arguments):
@@ -65,7 +57,7 @@ def seconds(function, *arguments):
 def validation_seconds(data, *callbacks):
     with tempfile.TemporaryDirectory() as folder:
         logger = pl.loggers.TensorBoardLogger(folder)
-        trainer = pl.Trainer(callbacks=list(callbacks), accelerator="cpu", logger=logger, **QUIET)
+        trainer = pl.Trainer(callbacks=list(callbacks), accelerator="cpu", **QUIET | {"logger": logger})
         return seconds(trainer.validate, Classifier(data_info=data.data_info()), data, None, False)
 
 

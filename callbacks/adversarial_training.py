@@ -54,7 +54,7 @@ class AdversarialTraining(DropInCallback):
         outputs: Selector = None,
         forward: Forward = None,
     ) -> None:
-        self.hparams = {name: value for name, value in locals().items() if name != "self"}  # for a search's records
+        self.keep_arguments(locals())
         if not 0 < fraction <= 1:
             raise ValueError(f"`fraction` must be above 0 and at most 1, not {fraction}.")
         if warmup_steps < 0:

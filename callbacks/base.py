@@ -16,6 +16,13 @@ class DropInCallback(lightning.pytorch.Callback, pytorch_lightning.Callback):  #
     A subclass that overrides `teardown` or `on_exception` calls `super()`.
     """
 
+    def keep_arguments(self, arguments: dict[str, Any]) -> None:
+        """Pass `locals()`, first thing in a constructor that does not keep each argument under its own name.
+
+        A search writes them into its records and into the winner's config.
+        """
+        self.hparams = {name: value for name, value in arguments.items() if name != "self"}
+
     def until_teardown(self, change: AbstractContextManager[T]) -> T:
         """Enter `change` now and leave it when the Trainer's run ends, by an exception too."""
         return self._changes.enter_context(change)

@@ -67,7 +67,7 @@ class DropoutStudy(DropInCallback):
         outputs: Selector = None,
         forward: Forward = None,
     ) -> None:
-        self.hparams = {name: value for name, value in locals().items() if name != "self"}  # for a search's records
+        self.keep_arguments(locals())
         if not (0 <= (rate or 0) < 1 and 0 <= probe_rate < 1):
             raise ValueError(f"`rate` and `probe_rate` must be at least 0 and below 1, not {rate} and {probe_rate}.")
         if where is not None and (rate is None or not where):

@@ -69,7 +69,7 @@ class RobustAccuracy(DropInCallback):
         outputs: Selector = None,
         forward: Forward = None,
     ) -> None:
-        self.hparams = {name: value for name, value in locals().items() if name != "self"}  # for a search's records
+        self.keep_arguments(locals())
         if restarts < 1 or (max_examples is not None and max_examples < 1):
             raise ValueError(f"`restarts` and `max_examples` must be at least 1, not {restarts} and {max_examples}.")
         if not stages or not set(stages) <= {"val", "test"}:

@@ -86,7 +86,7 @@ class SaliencyMaps(DropInCallback):
         outputs: Selector = None,
         forward: Forward = None,
     ) -> None:
-        self.hparams = {name: value for name, value in locals().items() if name != "self"}  # for a search's records
+        self.keep_arguments(locals())
         if images < 1 or every_n_epochs < 1 or fixations < 0:
             raise ValueError(
                 "`images` and `every_n_epochs` must be at least 1 and `fixations` at least 0, "

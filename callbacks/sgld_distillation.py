@@ -90,7 +90,7 @@ class SGLDDistillation(DropInCallback):
         outputs: Selector = None,
         forward: Forward = None,
     ) -> None:
-        self.hparams = {name: value for name, value in locals().items() if name != "self"}  # for a search's records
+        self.keep_arguments(locals())
         for name in ("step_size", "noise_precision", "dataset_size", "thinning", "student_every", "student_lr"):
             if isinstance(value := self.hparams[name], int | float) and not value > 0:
                 raise ValueError(f"`{name}` must be positive, not {value}.")

@@ -16,6 +16,8 @@ from lightning.pytorch.cli import LightningCLI
 from lightning_nas.names import accepts, import_built_ins, resolve
 from lightning_nas.preview import preview
 from lightning_nas.search.from_config import EXPERIMENTS, add_experiment_options, built_ins_text, run_experiment
+from lightning_nas.tasks.predictions import write_predictions
+from lightning_nas.tasks.supervised import SupervisedTask
 from lightning_nas.training.config_paths import Config
 from lightning_nas.training.config_recipe import ConfigRecipe, make_data
 from lightning_nas.training.namespaces import lightning_of
@@ -82,10 +84,8 @@ class _Searching(_Base):  # type: ignore[valid-type,misc]
         return Parts(self.model, self.datamodule, trainer_class, super().instantiate_trainer(**kwargs))  # type: ignore[arg-type]
 
     def predict(self, **arguments: Any) -> None:
-        from lightning_nas.tasks.predictions import write_predictions
-
         batches = self.trainer.predict(**arguments)
-        if _is_built_in(type(self.model)) and batches:
+        if isinstance(self.model, SupervisedTask) and batches:
             write_predictions(batches, sys.stdout)
 
     def _complete(self, section: Any, command: str | None) -> None:
@@ -170,7 +170,3 @@ def _with_whole_numbers(dumped: Any, parsed: Any) -> Any:
     if isinstance(dumped, list) and isinstance(parsed, list | tuple):
         return list(map(_with_whole_numbers, dumped, parsed))
     return parsed if type(parsed) is int else dumped
-
-
-def _is_built_in(model_class: type) -> bool:
-    return any(base.__name__ == "SupervisedTask" for base in model_class.__mro__)

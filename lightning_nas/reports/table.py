@@ -9,6 +9,7 @@ from typing import IO
 from lightning_nas.records import Run, Trial
 from lightning_nas.reports.observer import Observer
 from lightning_nas.run_folder import replacing, trial_folder
+from lightning_nas.spreadsheets import as_text
 
 FILE = "trials.csv"
 COLUMNS = ("trial", "status", "score", "params", "seconds", "epochs", "parameters", "origin", "seed", "error")
@@ -16,7 +17,7 @@ COLUMNS = ("trial", "status", "score", "params", "seconds", "epochs", "parameter
 
 def write_table(run: Run, folder: Path) -> None:
     with replacing(folder / FILE) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerow([*COLUMNS, *map(_as_text, _further(run))])
+        csv.writer(file).writerow([*COLUMNS, *map(as_text, _further(run))])
         _write_rows(file, run, run.trials)
 
 
@@ -54,13 +55,8 @@ def _write_rows(file: IO[str], run: Run, trials: Iterable[Trial]) -> None:
             trial.metrics.get("parameters"),
             trial.origin,
             trial.seed,
-            _as_text(trial.error or ""),
+            as_text(trial.error or ""),
             *(trial.metrics.get(name) for name in further),
         ]
         for trial in trials
     )
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell

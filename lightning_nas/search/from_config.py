@@ -12,6 +12,7 @@ from lightning_nas.search.door import FunctionDoor
 from lightning_nas.search.search import Search
 from lightning_nas.search.study import Study
 from lightning_nas.search.training_door import default_task
+from lightning_nas.tasks.supervised import SupervisedTask
 from lightning_nas.training.config_paths import Config
 from lightning_nas.training.config_recipe import ConfigRecipe, instantiate, make_data
 
@@ -93,4 +94,4 @@ def run_experiment(command: str, config: Config, make_recipe: Callable[[Config],
 
 
 def _takes_chains(recipe: ConfigRecipe) -> bool:
-    return getattr(recipe.model_class, "tuned", False)
+    return issubclass(recipe.model_class, SupervisedTask)

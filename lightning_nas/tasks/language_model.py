@@ -10,13 +10,14 @@ from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_nas.callbacks.measuring import sum_over_ranks
 from lightning_nas.data.token_stream import NO_TARGET
 from lightning_nas.errors import SetupError
 from lightning_nas.names import accepts
 from lightning_nas.networks.build import build_network
+from lightning_nas.tasks.export import save_token_model
 from lightning_nas.tasks.linear_decay import linear_decay
 from lightning_nas.tasks.sparse_updates import LazyAdamW, clip_gradient_norm, parameter_groups
-from lightning_nas.tasks.token_export import save_token_model
 
 
 class WindowLogits(nn.Module):
@@ -151,7 +152,7 @@ class LanguageModel(LightningModule):
     def _log_totals(self, split: str) -> None:
         self._states.pop(split, None)
         if totals := self._totals.pop(split, None):
-            total, count = self.trainer.strategy.reduce(torch.stack(totals).sum(0), reduce_op="sum")
+            total, count = sum_over_ranks(self.trainer, torch.stack(totals).sum(0))
             loss = total / count
             metrics = {"loss": loss, "perplexity": loss.exp(), "bits_per_token": loss / math.log(2)}
             for name, value in metrics.items():

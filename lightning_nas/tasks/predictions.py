@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 from torch import Tensor
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from lightning_nas.spreadsheets import as_text
 
 
 def named_inputs(batch: Any) -> tuple[Tensor, dict[str, list[Any]]]:
@@ -27,6 +27,4 @@ def write_predictions(batches: Iterable[Mapping[str, list[Any]]], file: TextIO) 
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.7g}"
-    # A spreadsheet would run a file or class name such as "=1+1". The class "-1" is only a number.
-    is_formula = isinstance(value, str) and value.startswith(FORMULA_STARTS) and not value[1:].isdigit()
-    return f"'{value}" if is_formula else value
+    return as_text(value) if isinstance(value, str) else value

@@ -16,8 +16,8 @@ from lightning_nas.data.stories import split_words
 from lightning_nas.data.vocabulary import PADDING, UNKNOWN, encode_padded
 from lightning_nas.errors import SetupError
 from lightning_nas.networks.memory import MemoryNetwork, OneRestart
+from lightning_nas.tasks.export import save_token_model
 from lightning_nas.tasks.linear_decay import linear_decay
-from lightning_nas.tasks.token_export import save_token_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,8 +14,8 @@ from lightning_nas.data.text_pairs import split_tokens
 from lightning_nas.data.vocabulary import END, PADDING, UNKNOWN, encode_padded
 from lightning_nas.errors import SetupError
 from lightning_nas.networks.build import build_network
+from lightning_nas.tasks.export import save_token_model
 from lightning_nas.tasks.linear_decay import linear_decay
-from lightning_nas.tasks.token_export import save_token_model
 
 Batch = tuple[Tensor, Tensor]
 

@@ -1,6 +1,5 @@
 """Learning an environment's dynamics and rewards in a latent space."""
 
-import math
 from typing import Any
 
 import torch
@@ -11,8 +10,10 @@ from torch.nn import functional as F
 
 from lightning_nas.callbacks.latent_reports import log_open_loop
 from lightning_nas.callbacks.latent_rollouts import map_tensors
+from lightning_nas.callbacks.measuring import sum_over_ranks
 from lightning_nas.errors import SetupError
 from lightning_nas.networks.build import build_network
+from lightning_nas.tasks.linear_decay import linear_decay
 
 Batch = dict[str, Tensor]
 VECTOR_WEIGHT = 200.0
@@ -158,13 +159,7 @@ class WorldModel(LightningModule):
         # Under mixed precision Lightning refuses to clip the gradients of a fused optimizer.
         fused = not self.trainer.precision.endswith("mixed")
         optimizer = torch.optim.Adam(self.parameters(), self.lr, eps=1e-4, fused=fused)
-        steps = self.trainer.estimated_stepping_batches
-        if not (self.lr_decay and 0 < steps < math.inf):
-            return optimizer
-        falling = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min(1.0, max(1 - step / steps, 0) / self.lr_decay)
-        )
-        return [optimizer], [{"scheduler": falling, "interval": "step"}]
+        return linear_decay(optimizer, self.trainer.estimated_stepping_batches, self.lr_decay)
 
     def _squared_errors(self, predicted: Tensor, actual: Tensor) -> Tensor:
         """Batch by time by value."""
@@ -201,7 +196,7 @@ class WorldModel(LightningModule):
                 f"No held-out chunk is longer than the context of {self.context} steps: there is nothing to predict. "
                 "Lower the model's `context` or the data's `action_repeat`, or raise its `held_out_length`."
             )
-        error, reward_error, count = self.trainer.strategy.reduce(torch.stack(self._totals).sum(0), reduce_op="sum")
+        error, reward_error, count = sum_over_ranks(self.trainer, torch.stack(self._totals).sum(0))
         self.log(f"{split}_error", error / count, prog_bar=True, sync_dist=True)
         self.log(f"{split}_reward_error", reward_error / count, sync_dist=True)
 

@@ -43,7 +43,9 @@ class ForkServer:
         root = str(Path(__file__).parents[2])
         # -P keeps a user's `random.py` or `data.py` from shadowing a library while that is being imported.
         call = f"serve({theirs.fileno()}, {self.owner})"
-        code = f"import sys; sys.path.append({root!r}); from {__name__} import serve; {call}"
+        # This very copy of the package, even if another is installed.
+        own_copy = f"sys.path.insert(0, {root!r}); import lightning_nas; sys.path.append(sys.path.pop(0))"
+        code = f"import sys; {own_copy}; from {__name__} import serve; {call}"
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-c", code],

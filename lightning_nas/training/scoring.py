@@ -14,10 +14,10 @@ from lightning_nas.records import Point
 from lightning_nas.run_folder import replacing
 from lightning_nas.spaces.plain import Params
 from lightning_nas.training.costs import behaviour_probe, count_parameters, measure_behaviour, measure_costs
+from lightning_nas.training.heartbeat import Heartbeat
 from lightning_nas.training.messages import Assignment, Progressed, Result, Send, Validated
 from lightning_nas.training.objective import Objective
 
-HEARTBEAT_SECONDS = 0.25
 METRIC_PATIENCE_SECONDS = 5.0
 """How long to train towards a first validation when the sanity check did not log the monitored metric."""
 UNBOUNDED_EPOCHS = 1000
@@ -84,7 +84,8 @@ class Scoring(DropInCallback):
         self._send = send
         self._checkpoints = checkpoints
         self._epoch_batches = 0
-        self._batch_started = self._last_heartbeat = 0.0
+        self._batch_started = 0.0
+        self._heartbeat = Heartbeat()
         self._sanity_metrics: dict[str, float] | None = None
         self._probe: Any = None
 
@@ -167,8 +168,7 @@ class Scoring(DropInCallback):
         return epochs, max(shares, default=epochs / UNBOUNDED_EPOCHS)
 
     def _beat(self, trainer: Any) -> None:
-        if (now := time.monotonic()) - self._last_heartbeat > HEARTBEAT_SECONDS and trainer.is_global_zero:
-            self._last_heartbeat = now
+        if self._heartbeat.is_due() and trainer.is_global_zero:
             self._send(
                 Progressed(self._assignment.number, 0.0 if trainer.sanity_checking else self._position(trainer)[1])
             )

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from lightning_nas.errors import SetupError
 from lightning_nas.run_folder import CHECKPOINT, replacing
@@ -16,6 +17,7 @@ from lightning_nas.training.packs.training import train_packed
 from lightning_nas.training.recipe import Recipe
 from lightning_nas.training.resuming import Resuming, resumable
 from lightning_nas.training.scoring import Diverged, OverLimit, Scoring
+from lightning_nas.training.torch_settings import adopt_torch_settings, torch_settings
 from lightning_nas.training.trainer_setup import make_trainer
 from lightning_nas.training.winner import export_trial
 
@@ -28,9 +30,11 @@ class TrainingWork:
     objective: Objective
     keeps_checkpoints: bool = True
     packing: Packing = field(default_factory=Packing)
+    torch_settings: dict[str, Any] = field(default_factory=torch_settings)
     reports_progress = True
 
     def run(self, job: Job, send: Send) -> None:
+        adopt_torch_settings(self.torch_settings)
         alone: Sequence[tuple[Assignment, str | None]] = [(assignment, None) for assignment in job.assignments]
         if job.action == "train" and self.packing.is_on:
             alone = train_packed(

@@ -1,7 +1,6 @@
 """Testing a trained trial, and writing the files that deploy it."""
 
 import shutil
-import time
 import traceback
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,11 @@ from lightning_nas.callbacks.base import DropInCallback
 from lightning_nas.run_folder import CHECKPOINT, EXPORT
 from lightning_nas.training.config_paths import Config
 from lightning_nas.training.costs import tracing_layers
+from lightning_nas.training.heartbeat import Heartbeat
 from lightning_nas.training.messages import Assignment, Progressed, Result, Send, disk_is_full
 from lightning_nas.training.namespaces import overrides
 from lightning_nas.training.portable import portable
 from lightning_nas.training.recipe import Recipe
-from lightning_nas.training.scoring import HEARTBEAT_SECONDS
 from lightning_nas.training.trainer_setup import make_trainer
 
 
@@ -32,8 +31,7 @@ def export_trial(recipe: Recipe, assignment: Assignment, send: Send, test: bool)
     parts, config = recipe.build(assignment.params, assignment.seed)
     write_config(config, folder / "config.yaml")
     result = Result(assignment.number, "complete")
-    heartbeat = _Heartbeat(assignment.number, send)
-    trainer = make_trainer(parts, assignment.folder, last=[heartbeat], limit_val_batches=1)
+    trainer = make_trainer(parts, assignment.folder, last=[_SignsOfLife(assignment.number, send)], limit_val_batches=1)
     arguments = {"datamodule": parts.data, "ckpt_path": checkpoint, "verbose": False, "weights_only": True}
 
     def run_test() -> None:
@@ -100,12 +98,11 @@ def _test_names(logged: dict[str, float], module: Any) -> dict[str, float]:
     return {name.removeprefix("test_") if built_in else name: float(value) for name, value in logged.items()}
 
 
-class _Heartbeat(DropInCallback):
+class _SignsOfLife(DropInCallback):
     def __init__(self, number: int, send: Send) -> None:
         super().__init__()
-        self._number, self._send, self._last = number, send, 0.0
+        self._number, self._send, self._heartbeat = number, send, Heartbeat()
 
     def on_test_batch_end(self, *args: Any, **kwargs: Any) -> None:
-        if time.monotonic() - self._last > HEARTBEAT_SECONDS:
-            self._last = time.monotonic()
+        if self._heartbeat.is_due():
             self._send(Progressed(self._number, 1.0))

@@ -3,6 +3,7 @@ import math
 import os
 import resource
 import runpy
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -35,6 +36,15 @@ def test_each_fault_fails_its_own_trial_under_default_settings():
     for trial, reason in zip(result.trials[1:], reasons.values(), strict=True):
         assert trial.status == "failed" and reason in trial.error
     assert "misbehave" in Path("run/trials/0001/error.txt").read_text()
+
+
+def test_workers_run_the_drivers_copy_of_the_package():
+    shutil.copytree(Path(resuming.__file__).parents[1], "vendored/lightning_nas")
+    script = """import sys; sys.path.insert(0, "vendored")
+from lightning_nas import Search
+where = lambda params: float("vendored" in sys.modules["lightning_nas"].__file__)
+sys.exit(Search({"n": [0]}, mode="max", workers=1).optimize(where).best.score != 1)"""
+    assert python("-c", script).wait() == 0
 
 
 class Slow(L.Callback):

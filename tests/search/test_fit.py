@@ -51,6 +51,26 @@ def test_data_is_set_up_once_split_alike_and_tested_once(tmp_path):
     assert diary.count(test) == 1 and not set(eval(val[4:])) & set(eval(test[5:]))
 
 
+def test_workers_get_the_scripts_torch_settings_and_not_those_of_an_earlier_trial(monkeypatch, request):
+    class Checked(Net):
+        def validation_step(self, batch, batch_idx):
+            self.log("val_loss", self.loss(batch))
+            assert self.net[0].weight.dtype == batch[0].dtype == torch.float64
+            assert torch.get_float32_matmul_precision() == "high" and torch.backends.cudnn.benchmark
+
+        def on_train_end(self):
+            torch.backends.cudnn.benchmark = False
+
+    request.addfinalizer(
+        lambda: (torch.set_default_dtype(torch.float32), torch.set_float32_matmul_precision("highest"))
+    )
+    torch.set_default_dtype(torch.float64)
+    torch.set_float32_matmul_precision("high")
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    result = search(WIDTHS, workers=1).fit(Checked, Data(), trainer={"max_epochs": 1})
+    assert [trial.status for trial in result.trials] == ["complete"] * 3
+
+
 def test_the_split_stays_the_same_when_the_space_varies_the_data(tmp_path):
     space = {"data.batch_size": [16, 48], "trainer.max_epochs": [1, 2]}
     result = search(space).fit(Net, Data(diary=str(tmp_path / "diary")))

@@ -11,6 +11,7 @@ from lightning.pytorch import LightningModule
 
 from lightning_nas.errors import SetupError
 from lightning_nas.seeds import derive_seed
+from lightning_nas.training.heartbeat import Heartbeat
 from lightning_nas.training.messages import (
     Assignment,
     Ended,
@@ -25,7 +26,7 @@ from lightning_nas.training.packs.member import Member
 from lightning_nas.training.packs.settings import Packing, advised_size
 from lightning_nas.training.packs.steps import Batch, CapturedStep, Step, measure_gain, wait_for_device
 from lightning_nas.training.resuming import next_save
-from lightning_nas.training.scoring import HEARTBEAT_SECONDS, Diverged
+from lightning_nas.training.scoring import Diverged
 
 
 class Pack(LightningModule):
@@ -46,7 +47,7 @@ class Pack(LightningModule):
         self._epochs, self._autocast = given["max_epochs"], given.get("precision") == "bf16-mixed"
         self._first_epoch = min(member.epochs_done for member in members)
         self._advice: int | None = None
-        self._clock = self._last_heartbeat = time.perf_counter()
+        self._clock, self._heartbeat = time.perf_counter(), Heartbeat()
         self._next_save = next_save()
 
     @property
@@ -153,8 +154,7 @@ class Pack(LightningModule):
             member.card.earlier_seconds += (self._clock - start) / len(members)
 
     def _beat(self, share_of_epoch: float) -> None:
-        if time.perf_counter() - self._last_heartbeat > HEARTBEAT_SECONDS:
-            self._last_heartbeat = time.perf_counter()
+        if self._heartbeat.is_due():
             for member in self.training_now:
                 self._send(Progressed(member.number, (self.epoch + share_of_epoch) / self._epochs))
 
