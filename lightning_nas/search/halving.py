@@ -18,14 +18,20 @@ class SuccessiveHalving:
         reduction: The ratio of successive rungs; about one trial in this many passes each.
         min_trials: How many earlier trials a rung needs before it stops any.
         min_epochs: Rungs below the top two exist only from this many epochs on, since earlier scores say little.
+        rungs: The shares of training at which to judge, in place of those.
     """
 
-    def __init__(self, reduction: float = 3, min_trials: int = 3, min_epochs: float = 3) -> None:
+    def __init__(
+        self, reduction: float = 3, min_trials: int = 1, min_epochs: float = 3, rungs: Sequence[float] | None = None
+    ) -> None:
         if reduction <= 1 or min_trials < 1 or min_epochs <= 0:
             raise SetupError("SuccessiveHalving needs reduction above 1, min_trials from 1 and min_epochs above 0.")
+        if rungs is not None and not (rungs and all(0 < share < 1 for share in rungs)):
+            raise SetupError(f"SuccessiveHalving needs rungs that are shares above 0 and below 1; got {rungs}.")
         self.reduction = reduction
         self.min_trials = min_trials
         self.min_epochs = min_epochs
+        self.rungs = rungs
         self.reset()
 
     def reset(self) -> None:
@@ -55,10 +61,16 @@ class SuccessiveHalving:
         best, reached = -math.inf, None
         for index, point in enumerate(curve):
             best = max(best, point.value)
-            if not 0 < point.progress < 1:
-                continue
-            rung = max(math.ceil(-math.log(point.progress, self.reduction) - 1e-9), 1)
-            planned_epochs = point.epochs / point.progress
-            if rung != reached and (rung <= 2 or planned_epochs / self.reduction**rung >= self.min_epochs):
+            if (rung := self._rung(point)) is not None and rung != reached:
                 reached = rung
                 yield index, rung, best
+
+    def _rung(self, point: Point) -> int | None:
+        """The last rung that a point has reached, if any."""
+        if not 0 < point.progress < 1:
+            return None
+        if self.rungs:
+            return sum(share <= point.progress + 1e-9 for share in self.rungs) or None
+        rung = max(math.ceil(-math.log(point.progress, self.reduction) - 1e-9), 1)
+        planned_epochs = point.epochs / point.progress
+        return rung if rung <= 2 or planned_epochs / self.reduction**rung >= self.min_epochs else None

@@ -178,7 +178,8 @@ class Loop:
             if len(message.curve) > len(trial.curve):
                 trial.curve, trial.strikes = message.curve, 1
                 self._note(trial)
-            return self._should_stop(trial, message.curve) and trial.origin == "proposed"
+            # The first trial is the search's best bet, and its soonest result.
+            return self._should_stop(trial, message.curve) and trial.origin == "proposed" and trial.number > 0
         return None
 
     def _should_stop(self, trial: Trial, curve: Sequence[Point]) -> bool:

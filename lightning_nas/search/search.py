@@ -115,7 +115,8 @@ class Search(Experiment[SearchResult]):
             return self.early_stopping
         # Halving by score alone would stop the small models that a Pareto front is there to show.
         usual = self.strategy.uses_partial_scores and not self.objectives
-        return SuccessiveHalving() if (usual if self.early_stopping is None else self.early_stopping) else None
+        wanted = usual if self.early_stopping is None else self.early_stopping
+        return SuccessiveHalving(rungs=self.space.rungs) if wanted else None
 
     def _starters(self, door: Door) -> Iterator[Starter]:
         present = door.present_values

@@ -17,6 +17,9 @@ class Space(ABC):
     task: ClassVar[str | None] = None
     """The import path of the LightningModule that takes this space's arguments, used when the user names none."""
 
+    rungs: ClassVar[tuple[float, ...] | None] = None
+    """The shares of training at which scores tell candidates apart, if early stopping's usual ones are too soon."""
+
     @abstractmethod
     def sample(self, rng: Random) -> Candidate:
         """A random candidate."""

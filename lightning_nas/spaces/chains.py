@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from random import Random
 from typing import Any
 
 from lightning_nas.errors import SetupError
 from lightning_nas.networks.chain_plan import after_stem, pooled, useful_poolings
 from lightning_nas.spaces.choices import ChoiceSpace, Choose
-from lightning_nas.spaces.plain import Params
+from lightning_nas.spaces.domains import Domain
+from lightning_nas.spaces.plain import Candidate, Params
 
 WIDTHS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 WIDTH_OPTIONS = 3
@@ -27,6 +29,8 @@ class Chains(ChoiceSpace):
     """
 
     task = "lightning_nas.tasks.Classifier"
+    # Every candidate trains soundly, and the best rates are behind until the schedule has brought them down.
+    rungs = (0.4,)
 
     def __init__(self, max_macs: float | None = None) -> None:
         if max_macs is not None and not max_macs > 0:
@@ -47,10 +51,27 @@ class Chains(ChoiceSpace):
             "weight_decay": choose("weight_decay", low=0.01, high=0.3, log=True),
         }
 
+    def first_guess(self, rng: Random) -> Candidate:
+        """For images, a wide and shallow chain at a high rate: quick to train, and seldom far from the best."""
+        if len(self.input_shape) != 3:
+            return super().first_guess(rng)
+        known = {f"depth{self._stages - 1}": 2, "dense": 128, "dropout": 0.1, "lr": 0.017, "weight_decay": 0.05}
+
+        def pick(name: str, domain: Domain) -> Any:
+            if name in known and known[name] in domain:
+                return known[name]
+            end = {"width": max, "depth": min}.get(name.rstrip("0123456789"))
+            return end(domain.grid(2)) if end else domain.middle(rng)
+
+        return self.run(pick).candidate
+
+    @property
+    def _stages(self) -> int:
+        return min(max(useful_poolings(self.input_shape[1:]), 2), MAX_STAGES)
+
     def _image_layers(self, choose: Choose) -> dict[str, Any]:
         channels, *image = self.input_shape
-        size, poolings = after_stem(image), useful_poolings(image)
-        stages = min(max(poolings, 2), MAX_STAGES)
+        size, poolings, stages = after_stem(image), useful_poolings(image), self._stages
         budget = self.max_macs or MACS_A_PIXEL * max(math.prod(size), 64)
         conv: list[int] = []
         pool: list[int] = []

@@ -114,6 +114,10 @@ class ChoiceSpace(Space):
     def sample(self, rng: Random) -> Candidate:
         return self.run(lambda _, domain: domain.sample(rng)).candidate
 
+    def first_guess(self, rng: Random) -> Candidate:
+        """The best bet before any score is known. People put their ranges around what they expect to work."""
+        return self.run(lambda _, domain: domain.middle(rng)).candidate
+
     def params(self, candidate: Candidate) -> Params:
         return self.replay(candidate).params
 

@@ -44,6 +44,12 @@ class Options:
     def sample(self, rng: Random) -> Any:
         return rng.choice(self.values)
 
+    def middle(self, rng: Random) -> Any:
+        """The median of an ordered list, or either of its two. Labels have none, so any is drawn."""
+        if not self.ordered:
+            return self.sample(rng)
+        return rng.choice(sorted(self.values)[(len(self.values) - 1) // 2 : len(self.values) // 2 + 1])
+
     def others(self, value: Any) -> list[Any]:
         return [option for option in self.values if not _same(option, value)]
 
@@ -87,6 +93,9 @@ class Range:
 
     def sample(self, rng: Random) -> float:
         return self.at(rng.random())
+
+    def middle(self, rng: Random) -> float:
+        return self.at(0.5)
 
     def redraw(self, value: float, rng: Random) -> float:
         """Any other value, if there is one."""

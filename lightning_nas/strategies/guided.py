@@ -16,6 +16,7 @@ from lightning_nas.strategies.surrogate import MOST_MODELLED, Surrogate
 
 PARENTS = 5
 STARTUP_DRAWS = 12
+GUESS = "first guess"
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -27,7 +28,8 @@ class Guided(Strategy):
     that fail or are over a limit, and weighs several objectives anew for each trial. No candidate is trained twice.
 
     Args:
-        startup: How many scores to gather, from candidates spread over the space, before the model is used.
+        startup: How many scores to gather, from the space's first guess and candidates spread over it, before the
+            model is used.
     """
 
     uses_partial_scores = True
@@ -39,9 +41,11 @@ class Guided(Strategy):
     def attach(self, space: Space, seed: int) -> None:
         super().attach(space, seed)
         self.surrogate = Surrogate(Encoder.survey(self.choices))
+        self._guessed = False
 
     def begin(self, number: int, proposal: Proposal) -> None:
         super().begin(number, proposal)
+        self._guessed |= proposal.memo == GUESS
         self.surrogate.begin(number, self.choices.replay(proposal.candidate))
 
     def tell(self, outcome: Outcome) -> None:
@@ -49,10 +53,13 @@ class Guided(Strategy):
         self.surrogate.tell(outcome)
 
     def ask(self, rng: Random) -> Proposal | Pause:
-        if not self.seen or not self.surrogate.encoder.domains:
+        if not self.surrogate.encoder.domains:
             return self.explore(rng)
+        starting = len(self.surrogate.scored) < self.startup
+        if starting and not self._guessed and self.is_new(guess := self.choices.first_guess(rng)):
+            return Proposal(guess, memo=GUESS)
         with _thread_pools().limit(limits=1, user_api="blas"):  # the matrices are small, and the other cores train
-            if len(self.surrogate.scored) < self.startup:
+            if starting:
                 found = self._spread_out(rng)
             else:
                 promise, ranked = self.surrogate.assess(list(self.running), rng)

@@ -1,5 +1,6 @@
 """An object frozen in a nameless temporary file, from which any process makes private copies that share its arrays."""
 
+import importlib
 import mmap
 import pickle
 import struct
@@ -7,7 +8,7 @@ import sys
 import tempfile
 import zlib
 from io import BytesIO
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import IO, Any
 
 import cloudpickle
@@ -23,6 +24,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, type | FunctionType) and obj.__module__ in sys.modules and not _importable(obj.__module__):
             cloudpickle.register_pickle_by_value(sys.modules[obj.__module__])
+        if isinstance(obj, ModuleType) and type(obj) is not ModuleType and obj.__name__.startswith("torch."):
+            return importlib.import_module, (obj.__name__,)  # cloudpickle knows only plain modules
         torch = sys.modules.get("torch")
         if torch and type(obj) is torch.Tensor and obj.is_cpu and obj.layout == torch.strided:
             if not (obj.requires_grad or obj.is_quantized or obj.is_nested or obj.is_conj()):

@@ -81,7 +81,7 @@ def _settle(placement: Placement) -> None:
     os.environ.update(placement.environment)
     rank_zero_only.rank = int(os.environ.get("LOCAL_RANK", 0))  # type: ignore[attr-defined]
     if torch.version.cuda and not torch.cuda.device_count():
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or each optimizer step looks for the driver's library again
+        os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")  # or each optimizer step looks for a GPU again
     threadpoolctl.threadpool_limits(placement.threads)
     torch.set_num_threads(placement.threads)
     # Forked workers would otherwise all draw the same numbers.

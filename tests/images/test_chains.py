@@ -46,6 +46,16 @@ def test_draws_use_the_budget_and_keep_to_it(shape, max_macs, limit):
     assert limit / 3 < max(costs) <= limit
 
 
+@quick
+@given(shapes, st.sampled_from([None, 1e4, 1e8]))
+def test_the_first_guess_is_in_the_space_and_as_wide_as_it_allows(shape, max_macs):
+    space = Chains(max_macs)
+    space.adapt({"input_shape": shape})
+    guess = space.replay(space.first_guess(Random(0)))
+    assert Chain(shape, 3, **guess.params["network_args"])(torch.rand(2, *shape)).shape == (2, 3)
+    assert len(shape) == 1 or guess.candidate["width0"] == max(guess.domains["width0"].values)
+
+
 def test_a_chain_has_the_widths_it_was_given_and_can_be_sliced():
     chain = Chain((1, 28, 28), 10, conv=[4, 6], dense=[5])
     assert [len(weight) for weight in chain.parameters() if weight.ndim > 1] == [4, 6, 5, 10]

@@ -13,6 +13,8 @@ from support.runs import events, outline, rows, summary
 from torch.utils.data import DataLoader, TensorDataset
 
 from lightning_nas import Search, SearchFailed, SetupError
+from lightning_nas.search.halving import SuccessiveHalving
+from lightning_nas.spaces.paths import PathSpace
 
 WIDTHS = {"width": [4, 8, 16]}
 
@@ -92,6 +94,24 @@ def test_poor_trials_stop_early_and_never_win():
     assert [(trial.status, len(trial.curve)) for trial in trials] == [*[("complete", 3)] * 3, ("stopped", 1)]
     assert summary("run")["trial"] == 2 and not list(Path("run/trials/0003").glob("*.ckpt"))
     assert search(space, dir="full").fit(Scripted, Data(), trainer={"max_epochs": 3}).best.number == 3
+
+
+def test_a_space_can_put_off_the_judgement():
+    class Late(PathSpace):
+        rungs = (0.6,)
+
+    space = Late({"curve": [[3] * 5, [2] * 5, [9, 9, 1, 1, 1], [9] * 5]})
+    trials = search(space, early_stopping=True).fit(Scripted, Data(), trainer={"max_epochs": 5}).trials
+    assert [len(trial.curve) for trial in trials] == [5, 5, 5, 3]
+
+
+def test_the_first_trial_is_never_stopped():
+    class Pitiless(SuccessiveHalving):
+        def should_stop(self, number, curve):
+            return True
+
+    result = search({"quality": [2.0, 1.0]}, early_stopping=Pitiless()).fit(Scripted, Data(), trainer={"max_epochs": 2})
+    assert [trial.status for trial in result.trials] == ["complete", "stopped"]
 
 
 def test_the_users_callbacks_and_loggers_are_fresh_in_each_trial():

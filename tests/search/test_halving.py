@@ -1,5 +1,8 @@
 from random import Random
 
+import pytest
+
+from lightning_nas import SetupError
 from lightning_nas.records import Point
 from lightning_nas.search.halving import SuccessiveHalving
 
@@ -32,3 +35,15 @@ def test_ties_go_on_and_a_failed_trial_sets_no_bar():
     for number in range(6):
         halving.forget(number)
     assert epochs_trained(halving, 6, 0.0, 9) == 9
+
+
+@pytest.mark.parametrize(("epochs", "judged_at"), [(2, 1), (5, 2), (9, 4), (27, 11)])
+def test_given_rungs_replace_the_usual_ones(epochs, judged_at):
+    halving = SuccessiveHalving(rungs=[0.4])
+    assert [epochs_trained(halving, *entry, epochs) for entry in enumerate([5, 6, 1])] == [epochs, epochs, judged_at]
+
+
+@pytest.mark.parametrize("rungs", [[], [0], [0.5, 3]])
+def test_rungs_are_shares_of_training(rungs):
+    with pytest.raises(SetupError, match="shares"):
+        SuccessiveHalving(rungs=rungs)

@@ -80,6 +80,18 @@ def test_it_finds_optima_that_random_search_would_not():
     assert Driver(Guided(), square, bowl).run(30).best > -0.02
 
 
+def test_it_starts_in_the_middle_of_whatever_is_ordered_and_only_once():
+    def define(choose):
+        rates = {"lr": choose("lr", low=1e-4, high=1.0, log=True), "depth": choose("depth", low=1, high=5)}
+        return {**rates, "width": choose("width", [64, 8, 16, 32]), "kind": choose("kind", ["a", "b", "c"])}
+
+    runs = [Driver(Guided(), define, lambda params: 0.0, seed).run(4).params for seed in range(20)]
+    firsts = [params[0] for params in runs]
+    assert all((first["lr"], first["depth"]) == (pytest.approx(0.01), 3) for first in firsts)
+    assert {first["width"] for first in firsts} == {16, 32} and {first["kind"] for first in firsts} == set("abc")
+    assert all(later["lr"] != params[0]["lr"] for params in runs for later in params[1:])
+
+
 def test_one_wild_score_does_not_blind_it():
     assert Driver(Guided(), square, lambda p: -1e30 if p["x"] > 0.7 else bowl(p)).run(40).best > -0.04
 
