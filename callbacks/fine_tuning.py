@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lightning_nas.callbacks.base import DropInCallback
+from lightning_nas.callbacks.fused_sgd import allow_late_gradients
 
 
 class FineTuning(DropInCallback, BaseFinetuning):  # type: ignore[misc]
@@ -75,6 +76,7 @@ class FineTuning(DropInCallback, BaseFinetuning):  # type: ignore[misc]
                 raise ValueError("Training has no known length to take a share of. Set `unfreeze_at` to an epoch.")
             self._unfreezing_step = self.unfreeze_at * steps
         for optimizer in trainer.optimizers:
+            allow_late_gradients(optimizer)
             self.until_teardown(optimizer.register_step_pre_hook(self._remember_weights))
             self.until_teardown(optimizer.register_step_post_hook(self._shorten_step))
 

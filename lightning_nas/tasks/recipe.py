@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import nn
 
+from lightning_nas.callbacks.fused_sgd import allow_late_gradients
 from lightning_nas.tasks.muon import Muon
 
 OptimizerName = Literal["sgd", "adamw", "muon"]
@@ -28,7 +29,9 @@ def make_optimizer(
         return Muon(groups, lr)
     if name == "adamw":
         return torch.optim.AdamW(groups, lr, betas=(0.9, 0.99), fused=fused)
-    return torch.optim.SGD(groups, lr, momentum=0.9, nesterov=True, fused=fused)
+    optimizer = torch.optim.SGD(groups, lr, momentum=0.9, nesterov=True, fused=fused)
+    allow_late_gradients(optimizer)  # a network may skip layers, or have them unfrozen later
+    return optimizer
 
 
 def lr_factor(step: int, total_steps: float) -> float:
