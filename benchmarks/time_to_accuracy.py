@@ -3,8 +3,8 @@
 Two races: the default space on a part of CIFAR-10, and a user's own LightningModule and DataLoader on a part of MNIST.
 Each contender is a fresh process, timed from its start. Its curve is the best validation accuracy among its finished
 trials, averaged over the seeds. A ratio is the time at which a peer's curve reaches its final value, over the time at
-which ours reaches that value. Ours runs with default settings, for as long as the slowest peer needed, or until it is
-ahead of every peer.
+which ours reaches that value. Ours has default settings and a minute: by the command in the first race, and from
+Python in the second.
 """
 
 import argparse
@@ -18,6 +18,8 @@ from contenders import contend, parse_or_contend
 from loopback import can_confine
 
 RACES = {"built_in": ("tuned", "ray", "stock"), "own": ("stock",)}
+SEEDS = {"built_in": 4, "own": 8}
+"""As many as fit into an hour on two cores."""
 
 
 def data_of(options):
@@ -60,8 +62,8 @@ def ours_from_python(options, settings):
 
 
 def ours(options):
-    folder, target = options.folder / "search", options.targets[options.seeds.index(options.seed)]
-    settings = {"max_time": options.seconds, "target": target, "seed": options.seed, "dir": folder}
+    folder = options.folder / "search"
+    settings = {"max_time": options.seconds, "seed": options.seed, "dir": folder}
     (ours_from_python if options.race == "own" else ours_by_command)(options, settings)
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -117,19 +119,15 @@ def speed_up(peer_curve, our_curve):
 
 
 def run_race(race, peers, options):
-    def runs_of(name, **settings):
+    def runs_of(name):
         runs = []
-        for seed in options.seeds:
-            seconds, run = contend(name, race=race, seed=seed, **settings)
+        for seed in options.seeds or range(SEEDS[race]):
+            seconds, run = contend(name, race=race, seed=seed)
             print(f"{race}, {name}, seed {seed}: {seconds:.0f} s; {json.dumps(mean_curve([run]))}", flush=True)
             runs.append(run)
         return runs
 
-    runs = {name: runs_of(name) for name in peers}
-    seconds, finals = zip(*(mean_curve(each)[-1] for each in runs.values()), strict=True)
-    # Stopping at a target saves time, and can only lower our mean curve.
-    targets = [max(*finals, *(mean_curve([run])[-1][1] for run in same)) for same in zip(*runs.values(), strict=True)]
-    runs["ours"] = runs_of("ours", seconds=max(seconds), targets=targets)
+    runs = {name: runs_of(name) for name in (*peers, "ours")}
     curves, figures = {name: mean_curve(each) for name, each in runs.items()}, {}
     for name, curve in curves.items():
         figures |= {f"{name}_seconds": round(curve[-1][0], 1), f"{name}_accuracy": round(curve[-1][1], 4)}
@@ -162,7 +160,10 @@ def main():
     parser.add_argument("--data", required=True, type=os.path.abspath, help="the folder that holds cifar10/ and mnist/")
     parser.add_argument("--races", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--peers", nargs="+", choices=RACES["built_in"], default=RACES["built_in"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, help="by default 0 to 3 in the first race, 0 to 7 in the second"
+    )
+    parser.add_argument("--seconds", type=float, default=60, help="our budget")
     parser.add_argument("--trials", type=int, default=24, help="each peer's budget")
     parser.add_argument("--epochs", type=int, default=9)
     parser.add_argument("--train-size", type=int, default=2048)

@@ -9,6 +9,7 @@ from torch import Tensor
 PerChannel = float | Sequence[float]
 
 _SLACK = 0.1  # of the range: interpolation overshoots a little
+_FOR_ATTACKS = " To attack inputs that are not pixels, set `bounds` to their range or to None."
 
 
 class PixelScale:
@@ -37,7 +38,7 @@ class PixelScale:
         low, high = (_per_channel(bound - self.mean, inputs) / _per_channel(self.std, inputs) for bound in self.bounds)
         return inputs.clamp(low, high)
 
-    def check(self, inputs: Tensor) -> None:
+    def check(self, inputs: Tensor, advice: str = _FOR_ATTACKS) -> None:
         """Refuse inputs that are normalised in some other way, since every distance would be wrong."""
         if not inputs.is_floating_point():
             raise ValueError(f"The inputs are {inputs.dtype}. Convert them to floats before they reach the module.")
@@ -48,8 +49,7 @@ class PixelScale:
         if max(low - smallest, largest - high) > _SLACK * (high - low):
             raise ValueError(
                 f"The batch's pixels run from {smallest:.3g} to {largest:.3g}, but should lie in [{low}, {high}]. "
-                "If the data loader normalises them, give this callback the same `mean` and `std`. "
-                "To attack inputs that are not pixels, set `bounds` to their range or to None."
+                f"If the data loader normalises them, give this callback the same `mean` and `std`.{advice}"
             )
 
 

@@ -118,7 +118,7 @@ class SaliencyMaps(DropInCallback):
         if fitting and (trainer.current_epoch + 1) % self.every_n_epochs:
             return
         inputs = INPUTS.find(batch, self.inputs)[: self.images]
-        self.scale.check(inputs)
+        self.scale.check(inputs, advice="")
         images = self.scale.pixels(inputs.detach().float()).clamp(0, 1)
         bottom_up = itti_koch(images).map.cpu()
         with measuring(pl_module, gradients=True):

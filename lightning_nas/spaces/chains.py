@@ -9,6 +9,7 @@ from lightning_nas.errors import SetupError
 from lightning_nas.networks.chain_plan import after_stem, pooled, useful_poolings
 from lightning_nas.spaces.choices import ChoiceSpace, Choose
 from lightning_nas.spaces.domains import Domain
+from lightning_nas.spaces.image_space import ANNEALED_RUNGS
 from lightning_nas.spaces.plain import Candidate, Params
 
 WIDTHS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
@@ -29,8 +30,7 @@ class Chains(ChoiceSpace):
     """
 
     task = "lightning_nas.tasks.Classifier"
-    # Every candidate trains soundly, and the best rates are behind until the schedule has brought them down.
-    rungs = (0.4,)
+    rungs = ANNEALED_RUNGS
 
     def __init__(self, max_macs: float | None = None) -> None:
         if max_macs is not None and not max_macs > 0:

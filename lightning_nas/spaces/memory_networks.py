@@ -17,6 +17,7 @@ class MemoryNetworks(ChoiceSpace):
     """
 
     task = "lightning_nas.tasks.QuestionAnswering"
+    rungs = (0.6,)  # a candidate with linear start looks poor until its softmax has been back for a while
 
     def __init__(
         self, hops: Sequence[int] = (1, 2, 3, 4, 5), widths: Sequence[int] = (20, 40, 80), restarts: int = 4
