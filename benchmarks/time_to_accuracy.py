@@ -160,9 +160,7 @@ def main():
     parser.add_argument("--data", required=True, type=os.path.abspath, help="the folder that holds cifar10/ and mnist/")
     parser.add_argument("--races", nargs="+", choices=RACES, default=list(RACES))
     parser.add_argument("--peers", nargs="+", choices=RACES["built_in"], default=RACES["built_in"])
-    parser.add_argument(
-        "--seeds", nargs="+", type=int, help="by default 0 to 3 in the first race, 0 to 7 in the second"
-    )
+    parser.add_argument("--seeds", nargs="+", type=int, help="by default 0 to 3, and 0 to 7 for the own module")
     parser.add_argument("--seconds", type=float, default=60, help="our budget")
     parser.add_argument("--trials", type=int, default=24, help="each peer's budget")
     parser.add_argument("--epochs", type=int, default=9)
