@@ -151,6 +151,8 @@ def plot(races, path):
                 *zip(*curve, strict=True), where="post", label=labels[name], color=colour, marker="o", markevery=[-1]
             )
         axes.set(title=titles[race], xlabel="seconds", ylabel="best validation accuracy, mean over seeds", xlim=0)
+        lowest, highest = (end(curve[-1][1] for curve in curves.values()) for end in (min, max))
+        axes.set_ylim(lowest - 0.05, highest + 0.005)  # a first trial that diverges would flatten the rest
         axes.legend(loc="lower right")
     figure.savefig(path, dpi=110)
 
