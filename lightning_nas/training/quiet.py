@@ -17,6 +17,7 @@ _ADVICE = (
     ".*It is recommended to use `self.log",
     ".*GPU available but not used",
     ".*dirpath has changed from",
+    ".*Total length of `list` across ranks is zero",  # data without a test split
 )
 
 
