@@ -55,7 +55,8 @@ class Chains(ChoiceSpace):
         """For images, a wide and shallow chain at a high rate: quick to train, and seldom far from the best."""
         if len(self.input_shape) != 3:
             return super().first_guess(rng)
-        known = {f"depth{self._stages - 1}": 2, "dense": 128, "dropout": 0.1, "lr": 0.017, "weight_decay": 0.05}
+        last = _stages(useful_poolings(self.input_shape[1:])) - 1
+        known = {f"depth{last}": 2, "dense": 128, "dropout": 0.1, "lr": 0.017, "weight_decay": 0.05}
 
         def pick(name: str, domain: Domain) -> Any:
             if name in known and known[name] in domain:
@@ -65,13 +66,10 @@ class Chains(ChoiceSpace):
 
         return self.run(pick).candidate
 
-    @property
-    def _stages(self) -> int:
-        return min(max(useful_poolings(self.input_shape[1:]), 2), MAX_STAGES)
-
     def _image_layers(self, choose: Choose) -> dict[str, Any]:
         channels, *image = self.input_shape
-        size, poolings, stages = after_stem(image), useful_poolings(image), self._stages
+        size, poolings = after_stem(image), useful_poolings(image)
+        stages = _stages(poolings)
         budget = self.max_macs or MACS_A_PIXEL * max(math.prod(size), 64)
         conv: list[int] = []
         pool: list[int] = []
@@ -96,3 +94,7 @@ class Chains(ChoiceSpace):
     def _vector_layers(self, choose: Choose) -> dict[str, Any]:
         depth = choose("depth", [1, 2, 3, 4])
         return {"conv": [], "dense": [choose(f"width{layer}", [32, 64, 128, 256]) for layer in range(depth)]}
+
+
+def _stages(poolings: int) -> int:
+    return min(max(poolings, 2), MAX_STAGES)

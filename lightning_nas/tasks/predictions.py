@@ -27,4 +27,5 @@ def write_predictions(batches: Iterable[Mapping[str, list[Any]]], file: TextIO) 
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.7g}"
-    return as_text(value) if isinstance(value, str) else value
+    # The class "-1" is only a number.
+    return as_text(value) if isinstance(value, str) and not value[1:].isdigit() else value

@@ -156,7 +156,7 @@ class Mine(Net):
     def on_train_epoch_start(self):
         assert self.trainer.world_size == 1
         note("epochs", f"{Path(self.logger.log_dir).name}:{self.current_epoch}")
-        if Path(self.logger.log_dir).name >= "0004" and Path("armed").exists():
+        if "0004" in self.logger.log_dir and Path("armed").exists():
             time.sleep(1.1)  # long enough to be worth saving
             if self.current_epoch == 1:
                 Path("armed").unlink()
@@ -181,10 +181,9 @@ def test_a_script_killed_under_slurm_leaves_no_orphans_and_resumes_to_the_uninte
     wait_until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in family), 20)
     assert len(family) >= 2
 
-    cut_off = Path("epochs").read_text().split()[-1]
     Path("epochs").unlink()
     resumed = runpy.run_path("script.py", run_name="__main__")["result"]
-    assert Path("epochs").read_text().split()[0] == cut_off and cut_off.endswith(":1")
+    assert Path("epochs").read_text().split()[0] == "0004:1"
     whole = runpy.run_path("script.py", {"FOLDER": "whole"}, run_name="__main__")["result"]
     assert outline(resumed) == outline(whole) and resumed.test == whole.test
     assert {trial.status for trial in whole.trials} == {"complete", "stopped"}
